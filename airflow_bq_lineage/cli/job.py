@@ -19,8 +19,9 @@ from airflow_bq_lineage.bigquery.lineage_api import LineageApi
 from airflow_bq_lineage.cli.airflow_logs import loading_airflow
 from airflow_bq_lineage.cli.exit_codes import EXIT_CODES_HELP, ExitCode
 from airflow_bq_lineage.cli.signing_in import sign_in
-from airflow_bq_lineage.cli.tree import lineage_lines, printable
+from airflow_bq_lineage.cli.tree import lineage_lines
 from airflow_bq_lineage.model.deadline import Deadline
+from airflow_bq_lineage.model.display import printable
 from airflow_bq_lineage.model.errors import InputError
 from airflow_bq_lineage.model.job import Job
 from airflow_bq_lineage.model.lineage import Rung

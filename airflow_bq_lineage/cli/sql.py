@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from airflow_bq_lineage.cli.exit_codes import EXIT_CODES_HELP, ExitCode
-from airflow_bq_lineage.cli.tree import lineage_lines, printable
+from airflow_bq_lineage.cli.tree import lineage_lines
 from airflow_bq_lineage.files.schemas import read_schemas
 from airflow_bq_lineage.files.text import STANDARD_INPUT, read_text
+from airflow_bq_lineage.model.display import printable
 from airflow_bq_lineage.model.lineage import Lineage
 from airflow_bq_lineage.model.schema import Schema
 from airflow_bq_lineage.sql.analysis import analyze, qualified_schemas

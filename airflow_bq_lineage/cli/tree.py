@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from airflow_bq_lineage.model.display import printable
 from airflow_bq_lineage.model.lineage import DIRECT, Edge, Lineage
 from airflow_bq_lineage.model.schema import STAR, Schema, SchemaField, describe_type, is_repeated, walk
 
@@ -20,11 +21,6 @@ def lineage_lines(lineage: Lineage) -> Iterator[str]:
     if not lineage.outputs:
         yield "nothing is written" + (", but these are read:" if lineage.inputs else "")
         yield from _drawn([(table, []) for table in lineage.inputs], "")
-
-
-def printable(text: str) -> str:
-    """A name with its control characters spelled out, so that it cannot drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _table_branches(table: str, lineage: Lineage, edges: dict[str | None, list[Edge]]) -> list[_Branch]:
