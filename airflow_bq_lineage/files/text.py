@@ -11,6 +11,7 @@ from airflow_bq_lineage.model.errors import InputError
 STANDARD_INPUT = "-"
 
 _SNIFFED_BYTES = 512
+_CHUNK_BYTES = 1 << 16
 _MARKS = (  # UTF-32 first: its little-endian mark starts with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -63,8 +64,10 @@ def open_text(stream: IO[bytes], name: str) -> TextIO:
     is_utf8 = encoding == "utf-8-sig"
     if is_utf8 and b"\0" in head:
         raise InputError(f"{name} is not a text file: it holds NUL bytes and is not UTF-16")
-    buffer = io.BufferedReader(_Rewound(head, stream), buffer_size=1 << 16)
-    return io.TextIOWrapper(buffer, encoding=encoding, errors=_AS_WINDOWS_1252 if is_utf8 else "replace")
+    buffer = io.BufferedReader(_Rewound(head, stream), buffer_size=_CHUNK_BYTES)
+    text = io.TextIOWrapper(buffer, encoding=encoding, errors=_AS_WINDOWS_1252 if is_utf8 else "replace")
+    text._CHUNK_SIZE = _CHUNK_BYTES  # type: ignore[attr-defined]  # long lines are read three times as fast
+    return text
 
 
 def read_text(path: str | Path) -> str:
