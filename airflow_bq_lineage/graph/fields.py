@@ -1,6 +1,6 @@
 """Field paths, and the tree of those that are known in one table."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from airflow_bq_lineage.model.schema import STAR
 
@@ -18,18 +18,6 @@ def without_star(path: str) -> str:
     return path[:-2] if is_star(path) else path
 
 
-def plain_leaves(paths: Collection[str]) -> dict[str, str] | None:
-    """What `FieldTree(paths).plain_leaves` would be, at a fraction of the cost. None unless the paths are plain too."""
-    above: set[str] = set()
-    for path in paths:
-        while (cut := path.rfind(".")) > 0 and (path := path[:cut]) not in above:
-            above.add(path)
-    every = above.union(paths)
-    if len(set(map(str.lower, every))) < len(every) or STAR in "".join(paths):
-        return None
-    return {path: path for path in paths if path not in above}
-
-
 def is_within(path: str, others: Iterable[str]) -> bool:
     """Whether `path` is one of `others`, which are in lower case, or lies beneath one."""
     dotted = path.lower() + "."
@@ -42,7 +30,6 @@ class FieldTree:
     def __init__(self, paths: Iterable[str]) -> None:
         self._spellings: dict[str, str] = {}
         self._children: dict[str, list[str]] = {"": []}  # by lower-case path; a leaf has no entry
-        self.plain_leaves: dict[str, str] = {}  # each leaf but a star, by its spelling: a short cut for `leaves`
         for path in paths:
             self.add(path)
 
@@ -60,11 +47,8 @@ class FieldTree:
         above, _, name = path.rpartition(".")
         if above := above and self.add(above):
             path = f"{above}.{name}"
-            self.plain_leaves.pop(above, None)
         self._spellings[key] = path
         self._children.setdefault(above.lower(), []).append(path)
-        if name != STAR:
-            self.plain_leaves[path] = path
         return path
 
     def spell(self, path: str) -> str:
@@ -72,6 +56,11 @@ class FieldTree:
 
     def children(self, path: str) -> list[str]:
         return self._children.get(path.lower(), [])
+
+    def is_named_leaf(self, path: str) -> bool:
+        """Whether `path` is a leaf, and not a star, spelled as it is here."""
+        key = path.lower()
+        return self._spellings.get(key) == path and key not in self._children and not is_star(path)
 
     def leaves(self, path: str) -> list[str]:
         """The leaves that `path` stands for. For a STRUCT these end with `path.*`: its fields that nobody named."""

@@ -1,65 +1,48 @@
-"""Tables and the links between them. A table's links are decoded and indexed only when a question reaches it."""
+"""Tables and the links between them. A table's links become objects only if a question needs them as such."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from itertools import chain
-from operator import attrgetter
 
-from airflow_bq_lineage.graph.fields import FieldTree, plain_leaves, without_star
+from airflow_bq_lineage.graph.arrays import Numbers
+from airflow_bq_lineage.graph.column_links import ColumnLinks
+from airflow_bq_lineage.graph.fields import FieldTree, without_star
 from airflow_bq_lineage.graph.links import JobRun, Link
+from airflow_bq_lineage.graph.places import field_of, place_of
 
 SchemaReader = Callable[[], Mapping[str, str]]  # gives each path's type
-
-
-class _Batch:
-    """Column links into one table."""
-
-    def __init__(self, read: Callable[[], Iterable[Link]]) -> None:
-        self._read = read
-
-    @cached_property
-    def by_source(self) -> Mapping[str, list[Link]]:
-        links: dict[str, list[Link]] = defaultdict(list)
-        for link in self._read():
-            links[link.source_table].append(link)
-        del self._read  # it holds the event's text, which is larger than the links
-        return links
 
 
 class Side:
     """The links that leave a table, or those that enter it."""
 
-    def __init__(self, own_end: str) -> None:
-        self._own_field = attrgetter(own_end)
-        self.batches: list[tuple[_Batch, str]] = []  # each with the source whose links are meant
+    def __init__(self, links: ColumnLinks, table: int, downstream: bool) -> None:
+        self._links, self._table, self._downstream = links, table, downstream
         self.rows: list[Link] = []
         self.table_level: list[Link] = []
 
-    def _columns(self) -> list[Link]:
-        return list(chain.from_iterable(batch.by_source.get(source, ()) for batch, source in self.batches))
+    def column_numbers(self) -> Numbers:
+        return self._links.direction(self._downstream).at_table(self._table)
 
-    def own_fields(self) -> Iterable[str | None]:
-        return map(self._own_field, self._columns())
+    def own_fields(self) -> list[str | None]:
+        """This table's end of each column link."""
+        near, names = self._links.direction(self._downstream).near, self._links.places.fields.in_order
+        return [names[field] for field in field_of(near[self.column_numbers()]).tolist()]
 
     @cached_property
     def by_field(self) -> Mapping[str | None, list[Link]]:
         """The column links by this table's end: a lower-case path without its star, or None for the rows."""
-        as_written: dict[str | None, list[Link]] = defaultdict(list)
-        own_field = self._own_field
-        for link in self._columns():
-            as_written[own_field(link)].append(link)
-        index: dict[str | None, list[Link]] = {}
-        for field, links in as_written.items():
-            key = field and (without_star(field) if field[-1] == "*" else field).lower()
-            index[key] = index[key] + links if key in index else links
-        return index
+        index: dict[str | None, list[Link]] = defaultdict(list)
+        for link in self._links.named(self.column_numbers()):
+            field = link.source_field if self._downstream else link.target_field
+            index[field and without_star(field).lower()].append(link)
+        return dict(index)
 
 
 class Table:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.leaving, self.entering = Side("source_field"), Side("target_field")
+    def __init__(self, name: str, links: ColumnLinks) -> None:
+        self.name, self.number = name, links.places.tables[name]
+        self.leaving, self.entering = Side(links, self.number, True), Side(links, self.number, False)
         self.schemas: list[SchemaReader] = []  # the most trusted first
         self.readers: list[JobRun] = []  # the jobs that read it and make no table from it
 
@@ -74,28 +57,21 @@ class Table:
 
     @cached_property
     def fields(self) -> FieldTree:
-        return FieldTree(self._paths())
-
-    @cached_property
-    def plain_leaves(self) -> Mapping[str, str]:
-        """Each leaf but a star, by its spelling. A walk from leaf to leaf needs no more of a table than this."""
-        return plain_leaves(self._paths()) or self.fields.plain_leaves
-
-    def add_field(self, path: str) -> str:
-        self.plain_leaves = self.fields.plain_leaves
-        return self.fields.add(path)
-
-    def _paths(self) -> list[str]:
         paths = dict.fromkeys([*self.types, *self.entering.own_fields(), *self.leaving.own_fields()])
-        return list(filter(None, paths))
+        return FieldTree(filter(None, paths))
 
     def side(self, downstream: bool) -> Side:
         return self.leaving if downstream else self.entering
 
 
 class _Tables(dict[str, Table]):
+    """Looking a table up adds it."""
+
+    def __init__(self, links: ColumnLinks) -> None:
+        self._links = links
+
     def __missing__(self, name: str) -> Table:
-        table = self[name] = Table(name)
+        table = self[name] = Table(name, self._links)
         return table
 
 
@@ -103,18 +79,19 @@ class Graph:
     """Add every link before the first question: the indexes are built once."""
 
     def __init__(self) -> None:
-        self.tables = _Tables()
+        self.columns = ColumnLinks()
+        self.places = self.columns.places
+        self.tables = _Tables(self.columns)
         self.jobs: list[JobRun] = []
 
-    def promise_column_links(self, sources: Iterable[str], target: str, read: Callable[[], Iterable[Link]]) -> None:
-        """`read` is called once, when the links of one of these tables are first needed."""
-        batch = _Batch(read)
-        for source in sources:
-            self.tables[source].leaving.batches.append((batch, source))
-            self.tables[target].entering.batches.append((batch, source))
+    def as_numbers(self, link: Link) -> list[int]:
+        """A column link as a row of `ColumnLinks.records`."""
+        source = place_of(self.tables[link.source_table].number, self.places.fields[link.source_field])
+        target = place_of(self.tables[link.target_table].number, self.places.fields[link.target_field])
+        return [source, target, self.columns.kinds[link.kind]]
 
     def add_column_link(self, link: Link) -> None:
-        self.promise_column_links([link.source_table], link.target_table, lambda: [link])
+        self.columns.records.add(self.as_numbers(link))
 
     def add_rows_link(self, link: Link) -> None:
         self.tables[link.source_table].leaving.rows.append(link)

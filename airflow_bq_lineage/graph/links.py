@@ -1,7 +1,6 @@
-"""The graph's records. They are msgspec structs because a million of them must be made in a moment."""
+"""The graph's records. They are msgspec structs, which are quick to make and to hash."""
 
 from enum import IntEnum
-from functools import cached_property
 
 from msgspec import Struct
 
@@ -36,7 +35,7 @@ class JobRun(Struct, eq=False):
     outputs: tuple[str, ...] = ()
 
 
-class Kind(Struct, frozen=True, cache_hash=True, dict=True):
+class Kind(Struct, frozen=True, cache_hash=True):
     """All of a link but its ends. One job's links share a few of these."""
 
     job: JobRun
@@ -46,7 +45,7 @@ class Kind(Struct, frozen=True, cache_hash=True, dict=True):
     certain: bool = True
     excluded: tuple[str, ...] = ()  # in lower case: the names that a star, at either end, does not cover
 
-    @cached_property
+    @property
     def effect(self) -> Effect:
         if self.type == DIRECT:
             return Effect.MASKED_VALUE if self.masking else Effect.VALUE

@@ -1,8 +1,7 @@
 """One step from a leaf to the leaves beside it: where star edges and paths above a leaf meet named fields."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import repeat
 
 from airflow_bq_lineage.graph.fields import is_star, is_within, join, without_star
 from airflow_bq_lineage.graph.graph import Graph, Table
@@ -14,6 +13,7 @@ _DEEPEST_REPEATING_PATH = 4
 
 # The link; the near field, made more exact if the link allows; the far table; the far leaf, or None for its rows.
 Step = tuple[Link, str | None, str, str | None]
+_End = tuple[str | None, str]
 
 
 def keeps_shape(link: Link) -> bool:
@@ -27,10 +27,19 @@ def keeps_shape(link: Link) -> bool:
 
 def steps(graph: Graph, table: Table, leaf: str | None, downstream: bool) -> list[Step]:
     """Every column link that touches `leaf`, which is None for the table's rows, taken to its other end."""
+    return _steps_from(_ends_above(leaf), graph, table, leaf, downstream)
+
+
+def steps_from_above(graph: Graph, table: Table, leaf: str | None, downstream: bool) -> list[Step]:
+    """`steps`, but for the links that start at the leaf itself."""
+    return _steps_from(_ends_above(leaf)[1:], graph, table, leaf, downstream)
+
+
+def _steps_from(ends: list[_End], graph: Graph, table: Table, leaf: str | None, downstream: bool) -> list[Step]:
     index = table.side(downstream).by_field
     return [
         step
-        for end, rest in _ends_above(leaf)
+        for end, rest in ends
         for link in index.get(end, ())
         for step in steps_along(link, graph, table, leaf, rest, downstream)
     ]
@@ -47,24 +56,15 @@ def steps_along(
     if rest and is_star(near_end or "") and is_within(rest, link.kind.excluded):
         return ()
     far_table = graph.tables[far_name]
-    if far_end is None or (not rest and far_end in far_table.plain_leaves):
+    if far_end is None or (not rest and far_table.fields.is_named_leaf(far_end)):
         return [(link, leaf, far_name, far_end)]
     if leaf is not None and keeps_shape(link):
         return _by_name(link, table, leaf, rest, far_table, without_star(far_end))
     return _to_all(link, leaf, far_table, far_end)
 
 
-def links_by_leaf(table: Table, downstream: bool) -> dict[str | None, Sequence[Link]]:
-    """Each plain leaf's links, if all start at leaves, as they do where schemas were known. Otherwise it is empty."""
-    index, leaves = table.side(downstream).by_field, table.plain_leaves
-    keys = list(map(str.lower, leaves))
-    if index.keys() - {None, *keys}:
-        return {}
-    return dict(zip(leaves, map(index.get, keys, repeat(())), strict=True))
-
-
 @lru_cache(maxsize=1 << 16)
-def _ends_above(leaf: str | None) -> list[tuple[str | None, str]]:
+def _ends_above(leaf: str | None) -> list[_End]:
     """Each path at or above a leaf, as the index spells it, with the rest of the way down to the leaf."""
     if leaf is None:
         return [(None, "")]

@@ -1,198 +1,171 @@
 """Everything upstream or downstream of a field, each place reached by its strongest and then its shortest path."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from itertools import count, groupby, repeat
-from operator import attrgetter
+from itertools import repeat
 
-from msgspec import Struct
+import numpy as np
 
+from airflow_bq_lineage.graph.answer import Answer, Hops, Question
+from airflow_bq_lineage.graph.arrays import Mask, Numbers, Records, first_positions
 from airflow_bq_lineage.graph.graph import Graph, Table
-from airflow_bq_lineage.graph.links import Effect, JobRun, Kind, Link
-from airflow_bq_lineage.graph.steps import Step, links_by_leaf, steps, steps_along
+from airflow_bq_lineage.graph.links import Effect, Kind, Link
+from airflow_bq_lineage.graph.places import ANY_COLUMN, ANY_FIELD, ROWS_FIELD, field_of, place_of, table_of
+from airflow_bq_lineage.graph.plain import PlainPlaces
+from airflow_bq_lineage.graph.steps import Step, steps, steps_along, steps_from_above
 
-ANY_COLUMN = ""  # the field at the far end of a table-level hop
-
-_TABLE = attrgetter("table")
-_SOURCE, _TARGET = attrgetter("source_table", "source_field"), attrgetter("target_table", "target_field")
-
-
-class Place(Struct, eq=False, gc=False):
-    """Each exists once in a walk, so a million hops cost no hashing of names."""
-
-    table: str
-    field: str | None  # a leaf, or None for the table's rows, or ANY_COLUMN
-    number: int  # below `Answer.place_count`
-    left_at: int | None = None  # the depth at which the walk went on from here
-
-
-class Hop(Struct, gc=False):
-    parent: Place  # what it hangs from in a tree of hops
-    near_field: str | None  # of the parent's table; more exact than the parent's own field where that is wide
-    far: Place
-    kind: Kind
-    effect: Effect  # of the whole path from the start
-    depth: int
-
-
-@dataclass(frozen=True, slots=True)
-class Question:
-    table: str
-    field: str | None  # None for the whole table
-    downstream: bool
-    depth: int | None = None
-
-
-@dataclass(slots=True)
-class Answer:
-    question: Question
-    hops: list[Hop] = field(default_factory=list)  # those on one path are in order
-    readers: list[tuple[str, JobRun]] = field(default_factory=list)  # jobs that make no table from what they read
-    truncated: bool = False  # there is more beyond the depth that was asked for
-    place_count: int = 0
-
-    def jobs(self) -> list[JobRun]:
-        return list(dict.fromkeys(map(attrgetter("kind.job"), self.hops)))
+_NEVER = sys.maxsize  # the depth at which the walk left a place that it has not left
 
 
 def walk(graph: Graph, question: Question) -> Answer:
     return _Walk(graph, question).run()
 
 
-class _Places(dict[str, dict[str | None, Place]]):
-    """By table and field. A table's plain leaves are made together, which is several times faster than one by one."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._others: dict[tuple[str, str | None], Place] = {}
-        self.numbers = count()
-
-    def __missing__(self, table: str) -> dict[str | None, Place]:
-        leaves = self._graph.tables[table].plain_leaves
-        places = self[table] = dict(zip(leaves, map(Place, repeat(table), leaves, self.numbers), strict=True))
-        return places
-
-    def at(self, table: str, field: str | None) -> Place:
-        if place := (field and self[table].get(field)) or self._others.get((table, field)):
-            return place
-        place = self._others[table, field] = Place(table, field, next(self.numbers))
-        return place
+def _pairs(places: Numbers, parents: Numbers, chosen: Mask) -> Iterable[tuple[int, int]]:
+    return zip(places[chosen].tolist(), parents[chosen].tolist(), strict=True)
 
 
 class _Walk:
     def __init__(self, graph: Graph, question: Question) -> None:
-        self._graph, self._downstream, self._limit = graph, question.downstream, question.depth
-        self._answer = Answer(question)
-        self._places = _Places(graph)
-        self._far_end = _TARGET if question.downstream else _SOURCE
-        # By effect, then by depth: each waiting place, with the place that its hops will hang from.
-        self._waiting: list[dict[int, dict[Place, Place]]] = [defaultdict(dict) for _ in Effect]
+        self._graph, self._question, self._downstream = graph, question, question.downstream
+        self._places, self._links = graph.places, graph.columns.direction(question.downstream)
+        self._plain = PlainPlaces(graph, question.downstream)
+        self._kind_effects = np.array([kind.effect for kind in graph.columns.kinds], np.int64)
+        self._hops = Records(len(Hops._fields))
+        # By effect and depth: each waiting place, with the place that its hops will hang from.
+        self._waiting: dict[tuple[int, int], Records] = defaultdict(lambda: Records(2))
+        self._effect, self._depth = 0, 0  # of the places that are being left
+        self._left_at: dict[int, int] = {}
         self._table_left_at: dict[str, int] = {}
-        self._at_limit: list[Place] = []
+        self._at_limit: list[int] = []
 
     def run(self) -> Answer:
-        question = self._answer.question
-        table = self._graph.tables[question.table]
-        for leaf in table.fields.leaves(question.field or ""):
-            self._queue(Effect.VALUE, 0, table.name, leaf)
+        question, tables = self._question, self._graph.tables
+        for leaf in tables[question.table].fields.leaves(question.field or ""):
+            self._queue(Effect.VALUE, 0, question.table, leaf)
         if not question.field:
-            self._queue(Effect.INDIRECT, 0, table.name, None)
-        for effect, by_depth in zip(Effect, self._waiting, strict=True):
-            while by_depth:
-                depth = min(by_depth)
-                self._leave_all(by_depth.pop(depth), effect, depth)
-        self._answer.truncated = any(self._leads_on(place) for place in self._at_limit if place.left_at is None)
-        self._answer.place_count = next(self._places.numbers)
-        return self._answer
+            self._queue(Effect.INDIRECT, 0, question.table, None)
+        while self._waiting:
+            turn = self._effect, self._depth = min(self._waiting)
+            self._leave_all(*self._waiting.pop(turn).columns())
+        readers = [(name, job) for name in self._table_left_at for job in tables[name].readers if self._downstream]
+        truncated = any(self._leads_on(place) for place in self._at_limit if place not in self._left_at)
+        kinds = self._graph.columns.kinds.in_order
+        return Answer(question, Hops(*self._hops.columns()), self._places, kinds, readers, truncated)
 
-    def _queue(self, effect: Effect, depth: int, table: str, field: str | None, parent: Place | None = None) -> Place:
-        place = self._places.at(table, field)
-        self._waiting[effect][depth].setdefault(place, parent or place)
+    def _queue(self, effect: int, depth: int, table: str, field: str | None, parent: int | None = None) -> int:
+        place = self._places.number(table, field)
+        self._waiting[effect, depth].add([place, place if parent is None else parent])
         return place
 
-    def _leave_all(self, places: dict[Place, Place], effect: Effect, depth: int) -> None:
-        if depth == self._limit:
-            self._at_limit += places
+    def _hop(self, parent: int, near_field: str | None, far_table: str, far_field: str | None, kind: Kind) -> None:
+        effect, depth = max(self._effect, kind.effect), self._depth + 1
+        far = self._queue(effect, depth, far_table, far_field)
+        self._hops.add([parent, self._places.fields[near_field], far, self._graph.columns.kinds[kind], effect, depth])
+
+    def _leave_all(self, places: Numbers, parents: Numbers) -> None:
+        order = first_positions(places)
+        if self._depth == self._question.depth:
+            self._at_limit += places[order].tolist()
             return
-        # A table at a time, which keeps its index in the processor's cache. Rows go last, so that they add only the
-        # tables that no field has led to.
-        due = [place for place in places if place.left_at is None or self._is_nearer(place.left_at, depth)]
-        fields = sorted((place for place in due if place.field is not None), key=_TABLE)
-        for name, of_table in groupby((*fields, *(place for place in due if place.field is None)), _TABLE):
-            self._leave(self._graph.tables[name], list(of_table), places, effect, depth)
+        order = order[self._are_due(places[order])]
+        order = order[np.argsort(table_of(places[order]), kind="stable")]
+        places, parents = places[order], parents[order]
+        self._left_at.update(zip(places.tolist(), repeat(self._depth)))
+        # Rows go last, so that they add only the tables that no field has led to.
+        are_rows = field_of(places) == ROWS_FIELD
+        for parent in parents[~are_rows][first_positions(table_of(places[~are_rows]))].tolist():
+            self._leave_table(parent)
+        are_plain = self._plain.are_plain(places)
+        self._leave_plain(places[are_plain], parents[are_plain])
+        for place, parent in _pairs(places, parents, ~are_plain):
+            self._leave_other(place, parent)
+        for parent in parents[are_rows].tolist():
+            self._leave_table(parent)
+            self._follow_rows(parent)
 
-    def _is_nearer(self, left_at: int, depth: int) -> bool:
-        """Under a limit, a weaker but shorter path reaches further than the one that came first."""
-        return self._limit is not None and depth < left_at
+    def _are_due(self, places: Numbers) -> Mask:
+        left_at = np.fromiter(map(self._left_at.get, places.tolist(), repeat(_NEVER)), np.int64, len(places))
+        return left_at > self._nearest_due(self._depth)
 
-    def _is_new_table(self, name: str, depth: int) -> bool:
-        return name not in self._table_left_at or self._is_nearer(self._table_left_at[name], depth)
+    def _nearest_due(self, depth: int) -> int:
+        """What was left beyond this depth is left again: under a limit, a weaker but shorter path reaches further."""
+        return _NEVER - 1 if self._question.depth is None else depth
 
-    def _leave(self, table: Table, own: list[Place], parents: dict[Place, Place], effect: Effect, depth: int) -> None:
-        if self._is_new_table(table.name, depth):
-            self._leave_table(table, parents[own[0]], effect, depth)
-        by_leaf = links_by_leaf(table, self._downstream)
-        places, far_end, add_hop = self._places, self._far_end, self._answer.hops.append
-        waiting = self._waiting[effect][depth + 1]
-        for place in own:
-            place.left_at = depth
-            leaf, parent = place.field, parents[place]
-            if leaf not in by_leaf:
-                self._leave_other(table, place, parent, effect, depth)
-                continue
-            for link in by_leaf[leaf]:
-                kind = link.kind
-                far_table, far_field = far_end(link)
-                if kind.effect <= effect and (far := places[far_table].get(far_field)):  # as nearly all hops are
-                    waiting.setdefault(far, far)
-                    add_hop(Hop(parent, leaf, far, kind, effect, depth + 1))
-                else:
-                    self._take(steps_along(link, self._graph, table, leaf, "", self._downstream), parent, effect, depth)
+    def _is_due(self, table: str, depth: int) -> bool:
+        return self._table_left_at.get(table, _NEVER) > self._nearest_due(depth)
 
-    def _leave_other(self, table: Table, place: Place, parent: Place, effect: Effect, depth: int) -> None:
-        if place.field == ANY_COLUMN:
+    def _table(self, place: int) -> Table:
+        return self._graph.tables[self._places.tables.in_order[table_of(place)]]
+
+    def _leave_plain(self, places: Numbers, parents: Numbers) -> None:
+        owners, numbers = self._links.by_near_place.of_each(places)
+        end_wide = self._plain.are_wide(self._links.far[numbers])
+        self._hop_along(numbers[~end_wide], parents[owners[~end_wide]])
+        others = self._graph.columns.named(numbers[end_wide])
+        for link, parent in zip(others, parents[owners[end_wide]].tolist(), strict=True):
+            leaf = link.source_field if self._downstream else link.target_field
+            self._take(steps_along(link, self._graph, self._table(parent), leaf, "", self._downstream), parent)
+        for place, parent in _pairs(places, parents, self._plain.are_covered(places)):
+            name, leaf = self._places.end(place)
+            self._take(steps_from_above(self._graph, self._graph.tables[name], leaf, self._downstream), parent)
+
+    def _hop_along(self, numbers: Numbers, parents: Numbers) -> None:
+        """`_hop` for many links at once."""
+        far, kinds, depth = self._links.far[numbers], self._links.kinds[numbers], self._depth + 1
+        effects = np.maximum(self._kind_effects[kinds], self._effect)
+        self._hops.add_columns(parents, field_of(self._links.near[numbers]), far, kinds, effects, depth)
+        for effect in np.flatnonzero(np.bincount(effects)).tolist():
+            reached = far[effects == effect]
+            self._waiting[effect, depth].add_columns(reached, reached)
+
+    def _leave_other(self, place: int, parent: int) -> None:
+        table, leaf = self._table(place), self._places.end(place)[1]
+        if leaf == ANY_COLUMN:
             for each in (*table.fields.leaves(""), None):
-                self._queue(effect, depth, table.name, each, place)
-            return
-        self._take(steps(self._graph, table, place.field, self._downstream), parent, effect, depth)
-        if place.field is None:
-            self._follow_rows(table, parent, effect, depth + 1)
+                self._queue(self._effect, self._depth, table.name, each, place)
+        else:
+            self._take(steps(self._graph, table, leaf, self._downstream), parent)
 
-    def _take(self, found: Iterable[Step], parent: Place, effect: Effect, depth: int) -> None:
+    def _take(self, found: Iterable[Step], parent: int) -> None:
         for link, near, far_table, far_field in found:
-            onward = max(effect, link.kind.effect)
-            far = self._queue(onward, depth + 1, far_table, far_field)
-            self._answer.hops.append(Hop(parent, near, far, link.kind, onward, depth + 1))
+            self._hop(parent, near, far_table, far_field, link.kind)
 
-    def _leave_table(self, table: Table, parent: Place, effect: Effect, depth: int) -> None:
+    def _far_table(self, link: Link) -> str:
+        return link.target_table if self._downstream else link.source_table
+
+    def _leave_table(self, parent: int) -> None:
         """The hops that are the same from every field of a table."""
-        if self._downstream and table.name not in self._table_left_at:
-            self._answer.readers += [(table.name, job) for job in table.readers]
-        self._table_left_at[table.name] = depth
-        if not self._downstream and parent.field != ANY_COLUMN:
-            self._queue(max(effect, Effect.INDIRECT), depth, table.name, None)
+        table = self._table(parent)
+        if not self._is_due(table.name, self._depth):
+            return
+        self._table_left_at[table.name] = self._depth
+        if not self._downstream and field_of(parent) != ANY_FIELD:
+            self._queue(max(self._effect, Effect.INDIRECT), self._depth, table.name, None)
         for link in table.side(self._downstream).table_level:
-            far = self._queue(Effect.TABLE_LEVEL, depth + 1, self._far_end(link)[0], ANY_COLUMN)
-            self._answer.hops.append(Hop(parent, ANY_COLUMN, far, link.kind, Effect.TABLE_LEVEL, depth + 1))
+            self._hop(parent, ANY_COLUMN, self._far_table(link), ANY_COLUMN, link.kind)
 
-    def _follow_rows(self, table: Table, parent: Place, effect: Effect, depth: int) -> None:
+    def _follow_rows(self, parent: int) -> None:
         """Which rows a table has decides the rows of each table that is made from it."""
-        for link in table.leaving.rows if self._downstream else self._unexplained_rows(table, parent, depth):
-            far = self._queue(effect, depth, self._far_end(link)[0], None)
-            self._answer.hops.append(Hop(parent, None, far, link.kind, effect, depth))
+        table = self._table(parent)
+        for link in table.leaving.rows if self._downstream else self._unexplained_rows(table, parent):
+            self._hop(parent, None, self._far_table(link), None, link.kind)
 
-    def _unexplained_rows(self, table: Table, parent: Place, depth: int) -> list[Link]:
+    def _unexplained_rows(self, table: Table, parent: int) -> list[Link]:
         """Upstream, a table's rows are followed anyway once one of its fields is reached."""
-        index = table.entering.by_field
-        ends = index if parent.field == ANY_COLUMN else [None]
-        led_to = {link.source_table for end in ends for link in index.get(end, ())}
-        links = (link for link in table.entering.rows if link.source_table not in led_to)
-        return [link for link in links if self._is_new_table(link.source_table, depth)]
+        links = [link for link in table.entering.rows if self._is_due(link.source_table, self._depth + 1)]
+        if not links:
+            return []
+        numbers = table.entering.column_numbers()
+        if field_of(parent) != ANY_FIELD:
+            numbers = numbers[self._links.near[numbers] == place_of(table.number, ROWS_FIELD)]
+        led_to = set(table_of(self._links.far[numbers]).tolist())
+        return [link for link in links if self._places.tables[link.source_table] not in led_to]
 
-    def _leads_on(self, place: Place) -> bool:
-        table, leaf = self._graph.tables[place.table], place.field
+    def _leads_on(self, place: int) -> bool:
+        table, leaf = self._table(place), self._places.end(place)[1]
         side = table.side(self._downstream)
         if side.table_level or (side.rows and not (leaf and self._downstream)):
             return True
-        return bool(side.batches if leaf == ANY_COLUMN else steps(self._graph, table, leaf, self._downstream))
+        return bool(side.by_field if leaf == ANY_COLUMN else steps(self._graph, table, leaf, self._downstream))

@@ -1,6 +1,7 @@
 """How an answer is printed, and what a mistyped name gets."""
 
 import json
+import re
 
 import pytest
 
@@ -12,6 +13,18 @@ EVENTS = [
     run("shop.export", table_level=[("daily", "gs://out/daily.csv")]),
     run("shop.audit", reads=["clean"]),
 ]
+
+
+def arrows(flowchart):
+    """Each arrow of a flowchart, with the labels of the box and the node in place of a node's id."""
+    assert flowchart.startswith("flowchart LR\n")
+    labels = {
+        node: f"{table}/{field}"
+        for table, box in re.findall(r'subgraph \w+\["(.*?)"]\n(.*?)  end\n', flowchart, re.DOTALL)
+        for node, field in re.findall(r'(\w+)\(?\["(.*)"]', box)
+    }
+    found = re.findall(r"  (\w+) (.*\|) (.*)", flowchart)
+    return [f"{labels[source]} {arrow} {labels.get(target, target)}" for source, arrow, target in found]
 
 
 def test_text_has_a_tree_for_each_effect(ask):
@@ -46,6 +59,22 @@ def test_text_shows_every_hop_of_a_cycle_once(ask):
     ]
 
 
+def test_a_long_chain_goes_on_under_a_new_root(ask):
+    events = [run(f"job{number}", f"t{number}:x -> t{number + 1}:x") for number in range(34)]
+    assert ask("impact", "t0:x", events, form="text").stdout.splitlines()[-4:] == [
+        f"  {'   ' * 31}└─ p.d.t32:x  [identity]  by job31  (continued elsewhere)",
+        "  p.d.t32:x",
+        "  └─ p.d.t33:x  [identity]  by job32",
+        "     └─ p.d.t34:x  [identity]  by job33",
+    ]
+
+
+@pytest.mark.parametrize("form", ["text", "json", "mermaid"])
+def test_events_with_no_column_lineage_are_answered_in_each_form(ask, form):
+    result = ask("impact", "a", [run("load", table_level=[("a", "b")])], form=form)
+    assert (result.exit_code, "p.d.b" in result.stdout, "load" in result.stdout) == (0, True, True)
+
+
 def test_an_empty_answer_says_so_in_each_form(ask):
     assert "no job in these events writes it" in ask("trace", "orders", EVENTS, form="text").stdout
     assert json.loads(ask("trace", "orders", EVENTS).stdout)["hops"] == []
@@ -72,16 +101,14 @@ def test_json_names_the_job_and_the_kind_of_each_hop(ask):
 
 
 def test_mermaid_draws_each_kind_of_hop_with_its_own_arrow(ask):
-    lines = ask("impact", "orders:buyer.email", EVENTS, form="mermaid").stdout.splitlines()
-    assert lines[:6] == [
-        "flowchart LR",
-        '  n1 -->|"shop.clean<br>identity"| n2',
-        '  n1 -->|"shop.clean<br>transformation"| n3',
-        '  n2 --o|"shop.sum<br>transformation, masked"| n4',
-        '  n3 -.->|"shop.sum<br>group by"| n5',
-        '  n6 ==>|"shop.export<br>table-level"| n7',
+    assert arrows(ask("impact", "orders:buyer.email", EVENTS, form="mermaid").stdout) == [
+        'p.d.orders/buyer.email -->|"shop.clean<br>identity"| p.d.clean/email',
+        'p.d.orders/buyer.email -->|"shop.clean<br>transformation"| p.d.clean/domain',
+        'p.d.clean/email --o|"shop.sum<br>transformation, masked"| p.d.daily/buyer',
+        'p.d.clean/domain -.->|"shop.sum<br>group by"| p.d.daily/its rows',
+        'p.d.daily/any column ==>|"shop.export<br>table-level"| gs#58;#47;#47;out#47;daily.csv/any column',
+        'p.d.clean/any column ==>|"read by"| r0(["shop.audit"])',
     ]
-    assert lines[lines.index('  subgraph t0["p.d.orders"]') + 1] == '    n1["buyer.email"]'
 
 
 def test_names_stay_text(ask):

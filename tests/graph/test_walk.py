@@ -4,8 +4,6 @@ import json
 
 import pytest
 
-from airflow_bq_lineage.graph.fields import FieldTree
-from airflow_bq_lineage.graph.graph import Table
 from airflow_bq_lineage.model.lineage import Problem
 from tests.graph.events import hops, run
 
@@ -186,12 +184,3 @@ def test_doubts_and_readers_are_part_of_the_answer(ask):
     assert [hop["certain"] for hop in answer["hops"]] == [False]
     assert answer["problems"] == [{"job": {"namespace": "tests", "name": "join"}, **problem.to_dict()}]
     assert answer["readers"] == [{"table": "p.d.b", "job": {"namespace": "tests", "name": "audit"}}]
-
-
-@pytest.mark.parametrize(
-    "paths", [["a", "b.c", "b", "d.e.f", "d.e"], ["b.c", "B.d"], ["a", "A"], ["a", "b.*"], ["*"], ["a.b.c", "a"]]
-)
-def test_the_short_cut_to_a_tables_leaves_agrees_with_its_tree(paths):
-    table = Table("t")
-    table.schemas.append(lambda: dict.fromkeys(paths, ""))
-    assert table.plain_leaves == FieldTree(paths).plain_leaves

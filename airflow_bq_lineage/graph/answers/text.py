@@ -1,11 +1,16 @@
 """An answer as trees of hops, one section for each kind of effect."""
 
 from collections.abc import Iterator
-from functools import cache
 
+import numpy as np
+
+from airflow_bq_lineage.graph.answer import Answer
+from airflow_bq_lineage.graph.answers.blocks import Part, block, blocks
+from airflow_bq_lineage.graph.answers.forest import Trees, forest, indent_text
 from airflow_bq_lineage.graph.answers.words import describe, place_name
-from airflow_bq_lineage.graph.links import Effect, Kind
-from airflow_bq_lineage.graph.walk import ANY_COLUMN, Answer, Hop, Place
+from airflow_bq_lineage.graph.arrays import Numbers
+from airflow_bq_lineage.graph.links import Effect
+from airflow_bq_lineage.graph.places import ANY_FIELD, field_of, table_of
 from airflow_bq_lineage.model.display import printable
 
 _HEADINGS = {  # upstream, downstream
@@ -21,22 +26,25 @@ _HEADINGS = {  # upstream, downstream
 }
 
 
-def text_lines(answer: Answer) -> Iterator[str]:
-    question = answer.question
+def as_text(answer: Answer) -> Iterator[bytes]:
+    question, hops = answer.question, answer.hops
     direction = "Downstream" if question.downstream else "Upstream"
-    yield printable(f"{direction} of {question.table}{f':{question.field}' if question.field else ''}")
-    sections: dict[str, list[Hop]] = {label: [] for label in _HEADINGS}
-    by_effect = [sections[effect.label] for effect in Effect]
-    for hop in answer.hops:
-        by_effect[hop.effect].append(hop)
-    for label, hops in sections.items():
-        if hops:
-            yield from ("", _HEADINGS[label][question.downstream])
-            yield from _forest(hops, answer)
+    yield block(printable(f"{direction} of {question.table}{f':{question.field}' if question.field else ''}"))
+    for label, headings in _HEADINGS.items():
+        section = np.flatnonzero(np.array([effect.label == label for effect in Effect])[hops.effect])
+        if len(section):
+            yield block("", headings[question.downstream])
+            for trees in forest(hops.parent[section], hops.far[section]):
+                yield from _drawn(answer, section[trees.hops], trees)
+    yield block(*_closing_lines(answer))
+
+
+def _closing_lines(answer: Answer) -> Iterator[str]:
+    question = answer.question
     if answer.readers:
         yield from ("", "Also read by jobs that make no table from it")
         yield from (printable(f"  {table}  by {job.name}") for table, job in answer.readers)
-    if not answer.hops and not answer.readers:
+    if not answer.hop_count and not answer.readers:
         yield from ("", f"Nothing: no job in these events {'reads' if question.downstream else 'writes'} it.")
     if problems := [(job, problem) for job in answer.jobs() for problem in job.problems]:
         yield from ("", "These jobs reported problems, so hops may be missing")
@@ -45,50 +53,29 @@ def text_lines(answer: Answer) -> Iterator[str]:
         yield from ("", f"There is more beyond depth {question.depth}.")
 
 
-def _branches(hops: list[Hop], place_count: int) -> tuple[list[Place], list[list[Hop] | None], list[Hop | None]]:
-    """The roots and, by each place's number, its own hops and the first hop that reached it, which they stand under."""
-    roots = []
-    children: list[list[Hop] | None] = [None] * place_count
-    opened_by: list[Hop | None] = [None] * place_count
-    for hop in hops:
-        number = hop.parent.number
-        if (siblings := children[number]) is not None:
-            siblings.append(hop)
-        else:
-            children[number] = [hop]
-            if opened_by[number] is None:
-                roots.append(hop.parent)
-        number = hop.far.number
-        if opened_by[number] is None and children[number] is None:
-            opened_by[number] = hop
-    return roots, children, opened_by
+def _drawn(answer: Answer, numbers: Numbers, trees: Trees) -> Iterator[bytes]:
+    hops, places, kinds = answer.hops, answer.places, answer.kinds
+    tables, fields = places.tables.in_order, places.fields.in_order
+    parent, far, near_field = hops.parent[numbers], hops.far[numbers], hops.near_field[numbers]
+    far_field = field_of(far)
 
+    def root(place_or_none: int) -> str:
+        return f"  {place_name(*places.end(place_or_none - 1))}\n" if place_or_none else ""
 
-def _forest(hops: list[Hop], answer: Answer) -> Iterator[str]:
-    roots, children, opened_by = _branches(hops, answer.place_count)
+    def far_table(number: int) -> str:
+        table, field = divmod(number, 3)
+        return printable(f"{tables[table]}:") if field > ANY_FIELD else place_name(tables[table], fields[field])
 
-    @cache
-    def how(kind: Kind) -> str:
-        return printable(f"  [{describe(kind)}]  by {kind.job.name}")
+    def ending(number: int) -> str:
+        field, goes_on_elsewhere = divmod(number, 2)
+        through = f"  ({'from' if answer.question.downstream else 'for'} {printable(fields[field] or 'its rows')})"
+        return f"{'' if field == ANY_FIELD else through}{'  (continued elsewhere)' if goes_on_elsewhere else ''}\n"
 
-    shown = cache(printable)
-    through = "from" if answer.question.downstream else "for"
-    for root in roots:
-        yield f"  {place_name(root)}"
-        pending = [("  ", (children[root.number] or [])[::-1])]
-        while pending:
-            indent, siblings = pending[-1]
-            hop = siblings.pop()
-            far, near = hop.far, hop.near_field
-            name = f"{shown(far.table)}:{shown(far.field)}" if far.field else place_name(far)
-            line = f"{indent}{'├─' if siblings else '└─'} {name}{how(hop.kind)}"
-            if near != hop.parent.field and near != ANY_COLUMN:
-                line += f"  ({through} {printable(near or 'its rows')})"
-            if not siblings:
-                pending.pop()
-            if below := children[far.number]:
-                if opened_by[far.number] is hop:
-                    pending.append((indent + ("│  " if siblings else "   "), below[::-1]))
-                else:
-                    line += "  (continued elsewhere)"
-            yield line
+    return blocks(
+        Part((parent + 1) * trees.starts_tree, root),
+        Part(trees.indents, lambda indent: f"  {indent_text(indent)}"),
+        Part(table_of(far) * 3 + far_field.clip(max=2), far_table),
+        Part(far_field, lambda field: printable(fields[field] or "")),
+        Part(hops.kind[numbers], lambda kind: printable(f"  [{describe(kinds[kind])}]  by {kinds[kind].job.name}")),
+        Part(np.where(near_field == field_of(parent), ANY_FIELD, near_field) * 2 + trees.goes_on_elsewhere, ending),
+    )

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from airflow_bq_lineage.graph.answers.words import End, describe
+from airflow_bq_lineage.graph.answers.words import describe
 from airflow_bq_lineage.graph.fields import is_star
 from airflow_bq_lineage.graph.graph import Graph, Table
 from airflow_bq_lineage.graph.links import ROWS, JobRun, Kind
+from airflow_bq_lineage.graph.places import ANY_COLUMN, End
 from airflow_bq_lineage.graph.steps import steps
-from airflow_bq_lineage.graph.walk import ANY_COLUMN
 
 
 def page_data(graph: Graph) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def _spread_names(graph: Graph) -> set[End]:
             for downstream in (True, False):
                 for _, _, far_table, far in steps(graph, table, leaf, downstream):
                     if far and far not in graph.tables[far_table].fields:
-                        inferred.add((far_table, graph.tables[far_table].add_field(far)))
+                        inferred.add((far_table, graph.tables[far_table].fields.add(far)))
                         pending[far_table] = None
     return inferred
 
