@@ -73,16 +73,16 @@ class _Walk:
         order = order[np.argsort(table_of(places[order]), kind="stable")]
         places, parents = places[order], parents[order]
         self._left_at.update(zip(places.tolist(), repeat(self._depth)))
-        # Rows go last, so that they add only the tables that no field has led to.
+        # Rows go last, so that they add only the tables that nothing else has led to.
         are_rows = field_of(places) == ROWS_FIELD
-        for parent in parents[~are_rows][first_positions(table_of(places[~are_rows]))].tolist():
+        rows_last = np.concatenate([parents[~are_rows], parents[are_rows]])
+        for parent in rows_last[first_positions(table_of(rows_last))].tolist():
             self._leave_table(parent)
         are_plain = self._plain.are_plain(places)
         self._leave_plain(places[are_plain], parents[are_plain])
         for place, parent in _pairs(places, parents, ~are_plain):
             self._leave_other(place, parent)
         for parent in parents[are_rows].tolist():
-            self._leave_table(parent)
             self._follow_rows(parent)
 
     def _are_due(self, places: Numbers) -> Mask:
