@@ -1,7 +1,7 @@
 """Names as numbers, and records as arrays of them: an object for each of a million links is too slow."""
 
 from array import array
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -39,6 +39,9 @@ class Records:
         for position, column in enumerate((first, *others)):
             rows[:, position] = column
         self._numbers.frombytes(rows.ravel().view(np.uint8).data)
+
+    def row(self, position: int) -> Sequence[int]:
+        return self._numbers[position * self._width : (position + 1) * self._width]
 
     def columns(self) -> Numbers:
         return np.frombuffer(self._numbers, np.int64).reshape(-1, self._width).T

@@ -27,10 +27,9 @@ class ColumnLinks:
         self.kinds: Numbering[Kind] = Numbering()
         self.records = Records(3)
 
-    def named(self, numbers: Numbers) -> list[Link]:
-        end, kinds = self.places.end, self.kinds.in_order
-        rows = self.records.columns().T[numbers].tolist()
-        return [Link(*end(source), *end(target), kinds[kind]) for source, target, kind in rows]
+    def named(self, number: int) -> Link:
+        source, target, kind = self.records.row(number)
+        return Link(*self.places.end(source), *self.places.end(target), self.kinds.in_order[kind])
 
     def direction(self, downstream: bool) -> Direction:
         return self._directions[downstream]

@@ -1,7 +1,7 @@
 """Tables and the links between them. A table's links become objects only if a question needs them as such."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 from airflow_bq_lineage.graph.arrays import Numbers
@@ -29,14 +29,18 @@ class Side:
         near, names = self._links.direction(self._downstream).near, self._links.places.fields.in_order
         return [names[field] for field in field_of(near[self.column_numbers()]).tolist()]
 
+    def links_at(self, end: str | None) -> Iterator[Link]:
+        """The column links with this end here: a lower-case path without its star, or None for the rows."""
+        return map(self._links.named, self._numbers_by_end.get(end, ()))
+
     @cached_property
-    def by_field(self) -> Mapping[str | None, list[Link]]:
-        """The column links by this table's end: a lower-case path without its star, or None for the rows."""
-        index: dict[str | None, list[Link]] = defaultdict(list)
-        for link in self._links.named(self.column_numbers()):
-            field = link.source_field if self._downstream else link.target_field
-            index[field and without_star(field).lower()].append(link)
-        return dict(index)
+    def _numbers_by_end(self) -> Mapping[str | None, list[int]]:
+        fields = self.own_fields()
+        ends = {field: field and without_star(field).lower() for field in set(fields)}
+        index: dict[str | None, list[int]] = defaultdict(list)
+        for field, number in zip(fields, self.column_numbers().tolist(), strict=True):
+            index[ends[field]].append(number)
+        return index
 
 
 class Table:

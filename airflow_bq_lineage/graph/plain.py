@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from airflow_bq_lineage.graph.arrays import Mask, Numbers, among, distinct
+from airflow_bq_lineage.graph.arrays import Mask, Numbers, Records, among, distinct
 from airflow_bq_lineage.graph.fields import is_star, without_star
 from airflow_bq_lineage.graph.graph import Graph
-from airflow_bq_lineage.graph.places import ANY_COLUMN, ANY_FIELD, ROWS_FIELD, Places, field_of, place_of
+from airflow_bq_lineage.graph.places import ANY_FIELD, ROWS_FIELD, Places, field_of, place_of
+from airflow_bq_lineage.model.schema import STAR
 
 
 class PlainPlaces:
@@ -49,18 +50,19 @@ class _Paths:
 
     def __init__(self, places: Places) -> None:
         fields = places.fields
-        above, folded, starred = [ROWS_FIELD], [ROWS_FIELD], [False]
-        for name in fields.in_order:  # it grows by the names that are looked up here
-            if name is not None:
-                above.append(fields[name.rpartition(".")[0]])
-                folded.append(fields[without_star(name).lower()])
-                starred.append(name == ANY_COLUMN or is_star(name))
-        self._above: Numbers = np.array(above, np.int64)
-        self._folded: Numbers = np.array(folded, np.int64)
-        self._starred: Mask = np.array(starred)
+        unusual = Records(4)
+        for number, name in enumerate(fields.in_order):  # it grows by the names that are looked up here
+            if name and ("." in name or name == STAR or not name.islower()):
+                above, folded = name.rpartition(".")[0], without_star(name).lower()
+                unusual.add([number, fields[above], fields[folded], is_star(name)])
+        self._above: Numbers = np.full(len(fields), ANY_FIELD)
+        self._folded: Numbers = np.arange(len(fields))
+        self._starred: Mask = self._folded == ANY_FIELD
+        numbers, *facts = unusual.columns()
+        self._above[numbers], self._folded[numbers], self._starred[numbers] = facts
 
     def folded(self, places: Numbers) -> Numbers:
-        """In lower case and without a star, as `Side.by_field` has them."""
+        """In lower case and without a star, as `Side.links_at` takes them."""
         fields = field_of(places)
         return places - fields + self._folded.take(fields)
 

@@ -36,11 +36,11 @@ def steps_from_above(graph: Graph, table: Table, leaf: str | None, downstream: b
 
 
 def _steps_from(ends: list[_End], graph: Graph, table: Table, leaf: str | None, downstream: bool) -> list[Step]:
-    index = table.side(downstream).by_field
+    side = table.side(downstream)
     return [
         step
         for end, rest in ends
-        for link in index.get(end, ())
+        for link in side.links_at(end)
         for step in steps_along(link, graph, table, leaf, rest, downstream)
     ]
 

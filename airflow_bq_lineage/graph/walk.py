@@ -3,6 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import repeat
 
 import numpy as np
@@ -15,6 +16,7 @@ from airflow_bq_lineage.graph.places import ANY_COLUMN, ANY_FIELD, ROWS_FIELD, f
 from airflow_bq_lineage.graph.plain import PlainPlaces
 from airflow_bq_lineage.graph.steps import Step, steps, steps_along, steps_from_above
 
+_LINKS_IN_SINGLE_STEPS = 20_000  # a walk that meets no more is over before all plain places could be found
 _NEVER = sys.maxsize  # the depth at which the walk left a place that it has not left
 
 
@@ -22,16 +24,14 @@ def walk(graph: Graph, question: Question) -> Answer:
     return _Walk(graph, question).run()
 
 
-def _pairs(places: Numbers, parents: Numbers, chosen: Mask) -> Iterable[tuple[int, int]]:
-    return zip(places[chosen].tolist(), parents[chosen].tolist(), strict=True)
+def _pairs(numbers: Numbers, parents: Numbers, chosen: Mask) -> Iterable[tuple[int, int]]:
+    return zip(numbers[chosen].tolist(), parents[chosen].tolist(), strict=True)
 
 
 class _Walk:
     def __init__(self, graph: Graph, question: Question) -> None:
         self._graph, self._question, self._downstream = graph, question, question.downstream
         self._places, self._links = graph.places, graph.columns.direction(question.downstream)
-        self._plain = PlainPlaces(graph, question.downstream)
-        self._kind_effects = np.array([kind.effect for kind in graph.columns.kinds], np.int64)
         self._hops = Records(len(Hops._fields))
         # By effect and depth: each waiting place, with the place that its hops will hang from.
         self._waiting: dict[tuple[int, int], Records] = defaultdict(lambda: Records(2))
@@ -39,6 +39,19 @@ class _Walk:
         self._left_at: dict[int, int] = {}
         self._table_left_at: dict[str, int] = {}
         self._at_limit: list[int] = []
+        self._links_met = 0  # counted until the walk goes over to bulk
+
+    @cached_property
+    def _plain(self) -> PlainPlaces:
+        return PlainPlaces(self._graph, self._downstream)
+
+    @cached_property
+    def _kind_effects(self) -> Numbers:
+        return np.array([kind.effect for kind in self._graph.columns.kinds], np.int64)
+
+    @property
+    def _is_in_bulk(self) -> bool:
+        return self._links_met >= _LINKS_IN_SINGLE_STEPS
 
     def run(self) -> Answer:
         question, tables = self._question, self._graph.tables
@@ -78,10 +91,12 @@ class _Walk:
         rows_last = np.concatenate([parents[~are_rows], parents[are_rows]])
         for parent in rows_last[first_positions(table_of(rows_last))].tolist():
             self._leave_table(parent)
-        are_plain = self._plain.are_plain(places)
-        self._leave_plain(places[are_plain], parents[are_plain])
-        for place, parent in _pairs(places, parents, ~are_plain):
-            self._leave_other(place, parent)
+        in_bulk = np.zeros(len(places), bool)
+        if self._is_in_bulk:
+            in_bulk = self._plain.are_plain(places)
+            self._leave_plain(places[in_bulk], parents[in_bulk])
+        for place, parent in _pairs(places, parents, ~in_bulk):
+            self._leave_one(place, parent)
         for parent in parents[are_rows].tolist():
             self._follow_rows(parent)
 
@@ -103,8 +118,8 @@ class _Walk:
         owners, numbers = self._links.by_near_place.of_each(places)
         end_wide = self._plain.are_wide(self._links.far[numbers])
         self._hop_along(numbers[~end_wide], parents[owners[~end_wide]])
-        others = self._graph.columns.named(numbers[end_wide])
-        for link, parent in zip(others, parents[owners[end_wide]].tolist(), strict=True):
+        for number, parent in _pairs(numbers, parents[owners], end_wide):
+            link = self._graph.columns.named(number)
             leaf = link.source_field if self._downstream else link.target_field
             self._take(steps_along(link, self._graph, self._table(parent), leaf, "", self._downstream), parent)
         for place, parent in _pairs(places, parents, self._plain.are_covered(places)):
@@ -120,7 +135,7 @@ class _Walk:
             reached = far[effects == effect]
             self._waiting[effect, depth].add_columns(reached, reached)
 
-    def _leave_other(self, place: int, parent: int) -> None:
+    def _leave_one(self, place: int, parent: int) -> None:
         table, leaf = self._table(place), self._places.end(place)[1]
         if leaf == ANY_COLUMN:
             for each in (*table.fields.leaves(""), None):
@@ -141,6 +156,8 @@ class _Walk:
         if not self._is_due(table.name, self._depth):
             return
         self._table_left_at[table.name] = self._depth
+        if not self._is_in_bulk:
+            self._links_met += len(table.side(self._downstream).column_numbers())
         if not self._downstream and field_of(parent) != ANY_FIELD:
             self._queue(max(self._effect, Effect.INDIRECT), self._depth, table.name, None)
         for link in table.side(self._downstream).table_level:
@@ -168,4 +185,4 @@ class _Walk:
         side = table.side(self._downstream)
         if side.table_level or (side.rows and not (leaf and self._downstream)):
             return True
-        return bool(side.by_field if leaf == ANY_COLUMN else steps(self._graph, table, leaf, self._downstream))
+        return bool(side.own_fields() if leaf == ANY_COLUMN else steps(self._graph, table, leaf, self._downstream))

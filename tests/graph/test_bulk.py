@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
+from airflow_bq_lineage.graph import walk
 from airflow_bq_lineage.graph.answers.forest import forest, indent_text
-from airflow_bq_lineage.graph.plain import PlainPlaces
 from tests.graph.events import hops, run
 
 FIELDS = ["a", "b", "c", "d", "s.x", "s.y", "s.n.z"] * 3 + ["A", "s", "S.x", "s.n", "s.*", "*"]
@@ -31,10 +31,10 @@ def test_links_between_plain_leaves_give_the_hops_that_single_steps_give(ask, mo
     events = random_events(chance)
     depth = chance.choice([(), (), ("--depth", 2)])
     questions = [(command, table) for command in ("trace", "impact") for table in chance.sample(TABLES, 2)]
-    in_bulk = [hops(ask(*question, events, *depth)) for question in questions]
-    monkeypatch.setattr(PlainPlaces, "are_plain", lambda _, places: np.zeros(len(places), bool))
-    assert any(in_bulk)
-    assert in_bulk == [hops(ask(*question, events, *depth)) for question in questions]
+    step_by_step = [hops(ask(*question, events, *depth)) for question in questions]
+    monkeypatch.setattr(walk, "_LINKS_IN_SINGLE_STEPS", chance.choice([0, 0, 10]))
+    assert any(step_by_step)
+    assert step_by_step == [hops(ask(*question, events, *depth)) for question in questions]
 
 
 def drawn_by_recursion(parents, far):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import cache, partial
-from sys import intern
 
 from msgspec import Raw
 
@@ -140,7 +139,7 @@ def _types(schema: Raw, origin: str) -> dict[str, str]:
 def _flatten(fields: list[wire.SchemaField] | None, prefix: str) -> dict[str, str]:
     types = {}
     for field in fields or ():
-        types[intern(prefix + field.name)] = _type_name(field.type, field.mode)
+        types[prefix + field.name] = _type_name(field.type, field.mode)
         if field.fields:
             types |= _flatten(field.fields, f"{prefix}{field.name}.")
     return types

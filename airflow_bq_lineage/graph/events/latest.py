@@ -53,12 +53,12 @@ def latest_runs(events: Iterable[Received]) -> list[Run]:
         elif event.job:
             owner = event.job
         _add(jobs.setdefault((owner.namespace, owner.name, event.job is None), _Job()), owner, received)
-    current = {key[:2]: job.current() for key, job in jobs.items() if not key[2]}
+    current = {key: job.current() for key, job in jobs.items()}
     runs = [
         run
-        for (namespace, name, _), job in jobs.items()
-        for run in job.current()
-        if task_of(name) == name or not _is_told_by_its_task(run, current.get((namespace, task_of(name)), []))
+        for (namespace, name, _), of_job in current.items()
+        for run in of_job
+        if task_of(name) == name or not _is_told_by_its_task(run, current.get((namespace, task_of(name), False), []))
     ]
     for run in runs:
         run.events.sort(key=lambda received: (received.time, _has_succeeded(received.event)))
