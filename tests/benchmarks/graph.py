@@ -1,11 +1,13 @@
 """`trace` and `impact` on a million column edges: under 10 s and 1 GB each, loading included.
 
-    python -m tests.benchmarks.graph
+    python -m tests.benchmarks.graph [--fields N]
 
 Each question is a whole run of the command. The bar is on elapsed time, so run it on a quiet machine.
 """
 
+import argparse
 import json
+import math
 import sys
 import tempfile
 from pathlib import Path
@@ -14,24 +16,25 @@ from tests.benchmarks.measuring import run_command
 from tests.graph.warehouse import field_name, table_name, warehouse_events
 
 SECONDS, BYTES = 10, 10**9
-WIDTH, FIELDS = 1112, 50
+EDGES, MADE_LAYERS, SOURCES_PER_FIELD = 1_000_000, 9, 2
 
 QUESTIONS = [
     ("trace one field of the last layer", "trace", f"{table_name(9, 500)}:{field_name(7)}", "text"),
-    ("impact of one field of the third layer", "impact", f"{table_name(2, 500)}:{field_name(7)}", "json"),
+    ("impact of a join key of the third layer", "impact", f"{table_name(2, 500)}:{field_name(0)}", "json"),
     ("impact of the table that feeds all others", "impact", table_name(0, 0), "text"),
     ("the same as JSON", "impact", table_name(0, 0), "json"),
+    ("the same as Mermaid", "impact", table_name(0, 0), "mermaid"),
 ]
 
 
-def write_events(path):
-    edges = 0
+def write_events(path, fields_per_table):
+    edges, width = 0, math.ceil(EDGES / (MADE_LAYERS * SOURCES_PER_FIELD * fields_per_table))
     with path.open("w") as file:
-        for event in warehouse_events(WIDTH, FIELDS, hub=True):
+        for event in warehouse_events(width, fields_per_table, SOURCES_PER_FIELD, hub=True):
             fields = event["outputs"][0]["facets"]["columnLineage"]["fields"]
             edges += sum(len(field["inputFields"]) for field in fields.values())
             file.write(json.dumps(event) + "\n")
-    return edges
+    return edges, width * MADE_LAYERS
 
 
 def measure(arguments, answer):
@@ -44,11 +47,14 @@ def measure(arguments, answer):
 
 
 def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--fields", type=int, choices=range(10, 101), default=50, metavar="N", help="of each table")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         events = Path(folder) / "events.jsonl"
-        edges = write_events(events)
-        print(f"{edges:,} column edges in {events.stat().st_size / 1e6:,.0f} MB of events")
-        passed = edges >= 1_000_000
+        edges, jobs = write_events(events, options.fields)
+        print(f"{edges:,} column edges of {jobs:,} jobs in {events.stat().st_size / 1e6:,.0f} MB of events")
+        passed = edges >= EDGES
         for title, command, start, format_ in QUESTIONS:
             arguments = [command, start, "--events", str(events), "--format", format_]
             elapsed, cpu, peak, lines = measure(arguments, Path(folder) / "answer")
