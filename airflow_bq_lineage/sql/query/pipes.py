@@ -18,7 +18,7 @@ from airflow_bq_lineage.sql.syntax.nodes import Node, Pipe, payload
 from airflow_bq_lineage.sql.syntax.paths import Path
 from airflow_bq_lineage.sql.values.flows import FILTER, GROUP_BY, through, union
 from airflow_bq_lineage.sql.values.merging import entries_of
-from airflow_bq_lineage.sql.values.values import Entry, Spread, Struct
+from airflow_bq_lineage.sql.values.values import Entry, Spread, Struct, Value
 
 _INPUT = "|>"  # the name under which CALL passes its input
 
@@ -106,12 +106,30 @@ def _assert(nodes: list[Node], scope: Scope) -> None:
 
 def _aggregate(lists: tuple[list[Node], list[Node]], scope: Scope) -> Scope:
     aggregates, groups = lists
-    keys: list[Entry] = []
-    for key in dict.fromkeys(queries.grouping_keys(groups)):
-        keys.append((projection.name_of(key), expressions.evaluate(key, scope)))
+    keys = _key_columns(groups, scope)
     scope.steering.append(through(Struct(keys).flatten(), GROUP_BY))
     computed = entries_of(projection.project(aggregates, scope).row)
     return _over(Relation(Struct([*keys, *computed]), union(scope.steering)), _outer(scope))
+
+
+def _key_columns(groups: list[Node], scope: Scope) -> list[Entry]:
+    """Each key is a column. But in grouping sets, whose keys are paths, a repeated one is the same column."""
+    nodes = queries.grouping_keys(groups)
+    has_sets = nodes != groups
+    kept: list[tuple[Node, Value]] = []
+    for node in nodes:
+        key = node.unnest(), expressions.evaluate(node, scope)
+        if not (has_sets and any(_is_same_key(key, earlier) for earlier in kept)):
+            kept.append(key)
+    return [(projection.name_of(node), value) for node, value in kept]
+
+
+def _is_same_key(one: tuple[Node, Value], other: tuple[Node, Value]) -> bool:
+    """`k`, `K` and `t.k` may be one key. `a.k` and `b.k` are two, even where `a` and `b` are one table."""
+    if type(one[0]) is not exp.Column or type(other[0]) is not exp.Column:
+        return bool(one[0] == other[0])
+    short, long = sorted((f".{node.name.lower()}" for node, _ in (one, other)), key=len)
+    return long.endswith(short) and one[1].flatten() == other[1].flatten()
 
 
 def _order(node: Node, scope: Scope) -> None:

@@ -61,6 +61,44 @@
     - sales:day -> out GROUP_BY
     - sales:shop -> out GROUP_BY
 
+- id: pipe-aggregate-repeated-key-is-a-column-each-time
+  sql: |
+    INSERT out (p, q, r) FROM a |> AGGREGATE MAX(x) GROUP BY k + 1, k + 1
+  schemas:
+    a: *a
+  inputs: [a]
+  outputs: [out]
+  edges:
+    - a:k -> out:p TRANSFORMATION
+    - a:k -> out:q TRANSFORMATION
+    - a:x -> out:r AGGREGATION
+    - a:k -> out GROUP_BY
+
+- id: pipe-aggregate-grouping-sets-share-a-key-in-any-spelling
+  sql: |
+    INSERT out (p, q) FROM a |> AGGREGATE MAX(x) GROUP BY GROUPING SETS (k, K, (a.k))
+  schemas:
+    a: *a
+  inputs: [a]
+  outputs: [out]
+  edges:
+    - a:k -> out:p IDENTITY
+    - a:x -> out:q AGGREGATION
+    - a:k -> out GROUP_BY
+
+- id: pipe-aggregate-grouping-sets-keep-a-self-joins-keys-apart
+  sql: |
+    INSERT out (p, q, r) FROM a AS l |> CROSS JOIN a AS m |> AGGREGATE MAX(l.x) GROUP BY ROLLUP (l.k, m.k)
+  schemas:
+    a: *a
+  inputs: [a]
+  outputs: [out]
+  edges:
+    - a:k -> out:p IDENTITY
+    - a:k -> out:q IDENTITY
+    - a:x -> out:r AGGREGATION
+    - a:k -> out GROUP_BY
+
 - id: pipe-set-operations
   sql: |
     FROM a |> UNION ALL (FROM b), (SELECT k, z FROM c) |> EXCEPT DISTINCT (SELECT 1, amount FROM sales) |> SELECT x
