@@ -41,7 +41,7 @@ def _listed_places(graph: Graph) -> Numbers:
     tables = graph.tables.values()
     number = graph.places.fields.__getitem__
     fields = [field for table in tables for field in (ROWS_FIELD, *map(number, table.types))]
-    owners = np.repeat([table.number for table in tables], [1 + len(table.types) for table in tables])
+    owners = np.array([table.number for table in tables], np.int64).repeat([1 + len(table.types) for table in tables])
     return place_of(owners, np.array(fields, np.int64))
 
 
