@@ -18,6 +18,11 @@ def without_star(path: str) -> str:
     return path[:-2] if is_star(path) else path
 
 
+def fold(path: str) -> str:
+    """The one form of all the ways to write a path: in lower case, and without its star."""
+    return without_star(path).lower()
+
+
 def is_within(path: str, others: Iterable[str]) -> bool:
     """Whether `path` is one of `others`, which are in lower case, or lies beneath one."""
     dotted = path.lower() + "."

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from airflow_bq_lineage.graph.arrays import Numbers
 from airflow_bq_lineage.graph.column_links import ColumnLinks
-from airflow_bq_lineage.graph.fields import FieldTree, without_star
+from airflow_bq_lineage.graph.fields import FieldTree, fold
 from airflow_bq_lineage.graph.links import JobRun, Link
 from airflow_bq_lineage.graph.places import field_of, place_of
 
@@ -30,13 +30,13 @@ class Side:
         return [names[field] for field in field_of(near[self.column_numbers()]).tolist()]
 
     def links_at(self, end: str | None) -> Iterator[Link]:
-        """The column links with this end here: a lower-case path without its star, or None for the rows."""
+        """The column links with this end here: a folded path, or None for the rows."""
         return map(self._links.named, self._numbers_by_end.get(end, ()))
 
     @cached_property
     def _numbers_by_end(self) -> Mapping[str | None, list[int]]:
         fields = self.own_fields()
-        ends = {field: field and without_star(field).lower() for field in set(fields)}
+        ends = {field: field and fold(field) for field in set(fields)}
         index: dict[str | None, list[int]] = defaultdict(list)
         for field, number in zip(fields, self.column_numbers().tolist(), strict=True):
             index[ends[field]].append(number)

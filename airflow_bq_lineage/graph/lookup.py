@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from airflow_bq_lineage.graph.fields import is_star, is_within, join, without_star
+from airflow_bq_lineage.graph.fields import fold, is_star, is_within, join, without_star
 from airflow_bq_lineage.graph.graph import Graph, Table
 from airflow_bq_lineage.model.errors import InputError
 from airflow_bq_lineage.model.names import is_uri, without_decorator
@@ -74,7 +74,7 @@ def _may_hold(table: Table, field: str) -> bool:
     if not table.fields.children(above):
         return not known_type or "STRUCT" in known_type
     # Beneath a star, a STRUCT's named fields are only those that some job happened to read.
-    starred = {without_star(path).lower() for path in table.fields.paths() if is_star(path)}
+    starred = {fold(path) for path in table.fields.paths() if is_star(path)}
     return "" in starred or is_within(above, starred)
 
 

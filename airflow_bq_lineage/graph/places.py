@@ -33,7 +33,7 @@ class Places:
         self.fields.update({None: ROWS_FIELD, ANY_COLUMN: ANY_FIELD})
 
     def number(self, table: str, field: str | None) -> int:
-        return self.tables[table] * _FIELDS_PER_TABLE + self.fields[field]
+        return place_of(self.tables[table], self.fields[field])
 
     def end(self, place: int) -> End:
         table, field = divmod(place, _FIELDS_PER_TABLE)

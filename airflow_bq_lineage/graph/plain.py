@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from airflow_bq_lineage.graph.arrays import Mask, Numbers, Records, among, distinct
-from airflow_bq_lineage.graph.fields import is_star, without_star
+from airflow_bq_lineage.graph.fields import fold, is_star
 from airflow_bq_lineage.graph.graph import Graph
 from airflow_bq_lineage.graph.places import ANY_FIELD, ROWS_FIELD, Places, field_of, place_of
 from airflow_bq_lineage.model.schema import STAR
@@ -53,8 +53,7 @@ class _Paths:
         unusual = Records(4)
         for number, name in enumerate(fields.in_order):  # it grows by the names that are looked up here
             if name and ("." in name or name == STAR or not name.islower()):
-                above, folded = name.rpartition(".")[0], without_star(name).lower()
-                unusual.add([number, fields[above], fields[folded], is_star(name)])
+                unusual.add([number, fields[name.rpartition(".")[0]], fields[fold(name)], is_star(name)])
         self._above: Numbers = np.full(len(fields), ANY_FIELD)
         self._folded: Numbers = np.arange(len(fields))
         self._starred: Mask = self._folded == ANY_FIELD
@@ -62,7 +61,7 @@ class _Paths:
         self._above[numbers], self._folded[numbers], self._starred[numbers] = facts
 
     def folded(self, places: Numbers) -> Numbers:
-        """In lower case and without a star, as `Side.links_at` takes them."""
+        """Each with `fold` of its field."""
         fields = field_of(places)
         return places - fields + self._folded.take(fields)
 

@@ -100,10 +100,8 @@ class _Builder:
         """A reader may list only the fields that it uses, so its schema adds to the writer's."""
         for datasets in (facets.outputs, facets.inputs):
             for name, dataset in datasets.items():
-                schemas, alike = (
-                    self.graph.tables[name].schemas,
-                    self._schemas.setdefault((name, len(dataset.schema)), []),
-                )
+                schemas = self.graph.tables[name].schemas
+                alike = self._schemas.setdefault((name, len(dataset.schema)), [])
                 if dataset.schema not in alike:
                     alike.append(schema := dataset.schema.copy())
                     schemas.insert(0 if datasets is facets.outputs else len(schemas), partial(_types, schema, origin))
